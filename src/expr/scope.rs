@@ -72,14 +72,20 @@ pub trait Ambient {
     fn list_files(&self, folder: &str) -> Result<Vec<String>>;
     /// The absolute path of the stack's folder.
     fn folder(&self) -> PathBuf;
-    fn home(&self) -> Option<PathBuf>;
+    fn home(&self) -> Option<PathBuf> {
+        None
+    }
     /// Seconds since 1970. None while proposing, which leaves `timestamp()` to be computed at ship.
-    fn now(&self) -> Option<i64>;
+    fn now(&self) -> Option<i64> {
+        None
+    }
     /// The time of the proposal, for `plantimestamp()`.
     fn plan_time(&self) -> Option<i64> {
         self.now()
     }
     /// Random bytes. There are none while proposing, which leaves `uuid()` and `bcrypt()` to be computed at
     /// ship.
-    fn random(&self) -> Option<[u8; 16]>;
+    fn random(&self) -> Option<[u8; 16]> {
+        None
+    }
 }

@@ -183,18 +183,6 @@ impl Ambient for Early<'_> {
     fn folder(&self) -> PathBuf {
         self.arguments.folder().into()
     }
-
-    fn home(&self) -> Option<PathBuf> {
-        None
-    }
-
-    fn now(&self) -> Option<i64> {
-        None
-    }
-
-    fn random(&self) -> Option<[u8; 16]> {
-        None
-    }
 }
 
 /// The arguments of a call, as its caller sees them.

@@ -51,16 +51,4 @@ impl Ambient for Closed {
     fn folder(&self) -> PathBuf {
         PathBuf::new()
     }
-
-    fn home(&self) -> Option<PathBuf> {
-        None
-    }
-
-    fn now(&self) -> Option<i64> {
-        None
-    }
-
-    fn random(&self) -> Option<[u8; 16]> {
-        None
-    }
 }

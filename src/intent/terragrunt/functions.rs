@@ -164,16 +164,4 @@ impl Ambient for Config<'_> {
     fn folder(&self) -> PathBuf {
         self.absolute(parent(&self.file)).into()
     }
-
-    fn home(&self) -> Option<PathBuf> {
-        None
-    }
-
-    fn now(&self) -> Option<i64> {
-        None
-    }
-
-    fn random(&self) -> Option<[u8; 16]> {
-        None
-    }
 }

@@ -144,7 +144,7 @@ pub async fn resolve_again(
     let stack = Located { name: proposal.stack.clone(), folder: proposal.setup.folder.clone() };
     let mut again = plan(session, &stack, &Request::repeating(proposal, inputs)?).await?.proposal;
     if let Some(Proposal { intent, .. }) = &mut again {
-        (intent.author, intent.medium) = (proposal.intent.author.clone(), proposal.intent.medium.clone());
+        intent.author.clone_from(&proposal.intent.author);
     }
     Ok(again)
 }

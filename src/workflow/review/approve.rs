@@ -1,6 +1,5 @@
 //! Adding a detached signature to a proposal's branch.
 
-use crate::workflow::verified::Copies;
 use serde::Serialize;
 
 use super::confirm;
@@ -9,13 +8,13 @@ use super::sources::Beside;
 use crate::error::{Error, Result};
 use crate::ledger::admission::Gate;
 use crate::ledger::chain::Tally;
-use crate::ledger::layout::APPROVED_BY;
 use crate::ledger::signature::{APPROVALS, approval_file};
 use crate::render;
 use crate::render::comment::Approvals;
 use crate::repo::Edits;
-use crate::workflow::branch::{self, BranchRecords, message};
+use crate::workflow::branch::{self, BranchRecords};
 use crate::workflow::session::Session;
+use crate::workflow::verified::Copies;
 
 #[derive(Serialize)]
 pub struct Approved {
@@ -95,13 +94,7 @@ fn sign(session: &Session, id: Option<&str>, showing: Option<Showing>, push: boo
             edits.insert(path, repo.file(signer.sign(APPROVALS, &record.bytes)?)?);
             body.push(format!("For {}: {}", record.chain, record.id));
         }
-        let text = message::compose(
-            &format!("Approve: {}", review.summary()),
-            &body,
-            &[(APPROVED_BY, name.to_string())],
-        );
-        let tree = repo.edit(repo.objects().tree_of(review.held.commit)?, &edits)?;
-        repo.advance(&branch, branch::save_ordinary(session, tree, &[review.held.commit], &text)?)?;
+        review.commit_signatures(&branch, &edits, "Approve", &body, name)?;
     }
     // With nothing new, the local branch may only be behind.
     let is_pushed = Copies::of(repo, ledger.remote.as_deref(), &branch)?.remote == Some(review.held.commit);

@@ -4,14 +4,13 @@ use super::confirm;
 use super::gate::Review;
 use crate::error::{Error, Result};
 use crate::ledger::emergency::{FOLDER, NAMESPACE};
-use crate::ledger::layout::{APPROVED_BY, Chain};
+use crate::ledger::layout::Chain;
 use crate::ledger::signature::approval_file;
 use crate::record::trust::Role;
 use crate::record::{Emergency, Id, Proposal};
 use crate::render::comment::Approvals;
 use crate::repo::{Edits, Signer};
 use crate::value::text::printable;
-use crate::workflow::branch::{self, message};
 
 const REASON_BYTES: usize = 1000;
 
@@ -92,11 +91,7 @@ impl Review<'_> {
             }
             let path = format!("{}/{FOLDER}/{}", chain.approvals(id), approval_file(&signer.key));
             let edits = Edits::from([(path, repo.file(signer.sign(NAMESPACE, &emergency.statement(id))?)?)]);
-            let (subject, body) =
-                (format!("Countersign: {}", self.summary()), [format!("For {chain}: {id}")]);
-            let text = message::compose(&subject, &body, &[(APPROVED_BY, name)]);
-            let tree = repo.edit(objects.tree_of(self.held.commit)?, &edits)?;
-            repo.advance(branch, branch::save_ordinary(session, tree, &[self.held.commit], &text)?)?;
+            self.commit_signatures(branch, &edits, "Countersign", &[format!("For {chain}: {id}")], &name)?;
         }
         Ok(Approvals {
             id,

@@ -1,5 +1,6 @@
 //! What `approve`, `accept` and `check` all ask of the records that a branch offers.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,15 +8,15 @@ use super::{confirm, sources};
 use crate::error::{Error, Result};
 use crate::ledger::admission::{self, Destination, Facts, Gate};
 use crate::ledger::chain::{Claim, Evidence, Tally, tally};
-use crate::ledger::layout::Chain;
+use crate::ledger::layout::{APPROVED_BY, Chain};
 use crate::ledger::policy::EVERY;
 use crate::ledger::rules::Verdict;
 use crate::record::trust::{Policy, Role, TrustEntry};
 use crate::record::{Emergency, Id, Proposal};
 use crate::render;
-use crate::repo::Signer;
+use crate::repo::{Edits, Signer};
 use crate::value::text::quote;
-use crate::workflow::branch::{BranchRecord, BranchRecords};
+use crate::workflow::branch::{self, BranchRecord, BranchRecords, message};
 use crate::workflow::session::Session;
 use crate::workflow::{handover, neighbours, rules};
 
@@ -72,9 +73,9 @@ impl<'a> Review<'a> {
 
     /// With `reveal`, which takes a reader's key, nothing in the diff is sealed.
     pub fn diff(&self, reveal: bool) -> Result<String> {
-        let mut proposals = self.proposals.clone();
+        let mut proposals = Cow::Borrowed(&self.proposals);
         if reveal {
-            self.session.reveal(&mut proposals)?;
+            self.session.reveal(proposals.to_mut())?;
         }
         let entry = self
             .entry
@@ -100,6 +101,22 @@ impl<'a> Review<'a> {
         };
         let names = self.held.records.iter().map(rule).map(name).collect();
         Ok((signer, names))
+    }
+
+    /// Commits the files of `name`'s signatures on `branch`.
+    pub(super) fn commit_signatures(
+        &self,
+        branch: &str,
+        files: &Edits,
+        verb: &str,
+        body: &[String],
+        name: &str,
+    ) -> Result<()> {
+        let (repo, parent) = (&self.session.repo, self.held.commit);
+        let text =
+            message::compose(&format!("{verb}: {}", self.summary()), body, &[(APPROVED_BY, name.to_owned())]);
+        let tree = repo.edit(repo.objects().tree_of(parent)?, files)?;
+        repo.advance(branch, branch::save_ordinary(self.session, tree, &[parent], &text)?)
     }
 
     fn tally(&self, record: &BranchRecord) -> Result<Tally> {

@@ -91,7 +91,7 @@ impl Session {
 
     /// Whether a repair has voided this record.
     pub fn is_void(&self, id: Id) -> bool {
-        self.ledger().is_ok_and(|ledger| ledger.trust_so_far().is_ok_and(|trust| trust.void.contains(&id)))
+        self.ledger().is_ok_and(|ledger| ledger.is_void(id))
     }
 
     pub fn ledger_branch(&self) -> Result<String> {

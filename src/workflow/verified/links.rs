@@ -56,6 +56,11 @@ impl VerifiedLedger {
             .map_or_else(|| self.voided(name, id), Ok)
     }
 
+    /// Whether a repair has voided this record.
+    pub fn is_void(&self, id: Id) -> bool {
+        self.trust_so_far().is_ok_and(|trust| trust.void.contains(&id))
+    }
+
     /// A proposal that a repair took out of the chain may have shipped, and left outcomes to reconcile.
     fn voided(&self, name: &str, id: Id) -> Result<ProposalLink> {
         let missing = || {
@@ -64,9 +69,7 @@ impl VerifiedLedger {
         };
         let (objects, scan) = (self.repo.objects(), self.scan()?);
         let found = Reader::at(&objects, &scan, Chain::stack(name), self.tip)?.find(id)?;
-        let found = found
-            .filter(|_| self.trust_so_far().is_ok_and(|trust| trust.void.contains(&id)))
-            .ok_or_else(missing)?;
+        let found = found.filter(|_| self.is_void(id)).ok_or_else(missing)?;
         Ok(ProposalLink {
             id,
             blob: found.blob,
