@@ -94,7 +94,12 @@ impl Claim<'_> {
             Some(earlier) if !earlier.renews().is_subset(&self.proposal.renews()) => {
                 Err(format!("it leaves out a draft that {} renews", id.short()))
             }
-            Some(earlier) if self.recent.is_spent(id, &earlier, &self.proposal.base()) => {
+            Some(earlier)
+                if self
+                    .recent
+                    .is_spent(id, &earlier, &self.proposal.base())
+                    .map_err(|error| error.to_string())? =>
+            {
                 Err(format!("an approval of {} is spent", id.short()))
             }
             Some(_) => Ok(()),

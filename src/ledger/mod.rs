@@ -5,6 +5,7 @@ mod ancestry;
 pub mod bounds;
 pub mod chain;
 mod damage;
+mod deferred;
 pub mod doubt;
 pub mod emergency;
 pub mod handover;
@@ -27,6 +28,7 @@ pub mod vault;
 mod verified;
 
 pub use damage::{Damage, DamageKind};
+pub use deferred::Deferred;
 pub use shipment::{Progress, Shipment, Status};
 pub use state::{Lock, State};
 pub use terms::Terms;

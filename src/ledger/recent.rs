@@ -1,12 +1,14 @@
 //! A stack's newest proposals in ledger order: which follow which, and which are still owed.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
 use super::State;
+use super::deferred::Deferred;
 use super::objects::Oid;
 use super::stack::ProposalLink;
+use crate::error::Result;
 use crate::record::footprint::{self, BlockEdits, Blocks};
 use crate::record::{Id, Proposal, is_default};
 
@@ -15,7 +17,13 @@ pub const WINDOW: usize = 256;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Recent {
-    pub steps: Vec<Step>,
+    /// The oldest steps, as far as they are over and give nothing to another stack. Few commands need them,
+    /// so a cache keeps them beside the rest.
+    #[serde(skip)]
+    pub settled: Deferred<VecDeque<Step>>,
+    /// The steps after those. The newest is always here.
+    open: Vec<Step>,
+    is_side_by_side: bool,
     /// Those that no other follows.
     pub heads: BTreeSet<Id>,
     /// The source as the proposals before these left it, if there are any.
@@ -67,8 +75,8 @@ impl Step {
 
 impl Recent {
     /// Takes in the next proposal in ledger order.
-    pub fn push(&mut self, link: ProposalLink, News { replaces, renews, edits, takers }: News) {
-        let since = self.since(&link.base);
+    pub fn push(&mut self, link: ProposalLink, News { replaces, renews, edits, takers }: News) -> Result<()> {
+        let since = self.since(&link.base)?;
         let beside = since.map(|since| since.iter().map(|step| (step.link.id, step.link.blob)).collect());
         // One that it does not follow is none of its business.
         let may_replace = |id: &Id| {
@@ -77,96 +85,116 @@ impl Recent {
         self.close(|id| replaces.contains(&id) && may_replace(&id));
         self.heads.retain(|id| !link.base.contains(id));
         self.heads.insert(link.id);
-        self.steps.push(Step { link, renews, edits, takers, beside, is_over: false });
+        self.is_side_by_side |= link.has_footprint;
+        self.open.push(Step { link, renews, edits, takers, beside, is_over: false });
+        Ok(())
     }
 
     /// Notes that these are owed no longer.
     pub fn close(&mut self, is_over: impl Fn(Id) -> bool) {
-        self.steps.iter_mut().for_each(|step| step.is_over |= is_over(step.link.id));
+        self.open.iter_mut().for_each(|step| step.is_over |= is_over(step.link.id));
     }
 
     /// Lets go of the oldest steps, as far as they are beyond the window and nothing more can come of them.
-    pub fn trim(&mut self, state: &State) {
-        let beyond = self.steps.iter().take(self.steps.len().saturating_sub(WINDOW));
+    pub fn trim(&mut self, state: &State) -> Result<()> {
+        let settled = self.settled.get_mut()?;
+        let all = settled.iter().chain(&self.open);
+        let beyond = all.take((settled.len() + self.open.len()).saturating_sub(WINDOW));
         let count = beyond.take_while(|step| !step.is_owed(state)).count();
-        for step in self.steps.drain(..count) {
+        settled.extend(self.open.drain(..count.saturating_sub(settled.len())));
+        for step in settled.drain(..count) {
             footprint::edit(self.older.get_or_insert_default(), &step.edits);
         }
+        let earlier = self.open.split_last().map_or(&[][..], |(_, earlier)| earlier);
+        let count = earlier.iter().take_while(|step| step.is_over && step.takers.is_empty()).count();
+        settled.extend(self.open.drain(..count));
+        Ok(())
+    }
+
+    /// All the steps, oldest first.
+    pub fn steps(&self) -> Result<impl DoubleEndedIterator<Item = &Step> + Clone> {
+        Ok(self.settled.get()?.iter().chain(&self.open))
+    }
+
+    /// The steps that were accepted after `id`, which is owed.
+    pub fn after(&self, id: Id) -> impl Iterator<Item = &Step> {
+        self.open.iter().skip_while(move |step| step.link.id != id).skip(1)
     }
 
     pub fn newest(&self) -> Option<&ProposalLink> {
-        self.steps.last().map(|step| &step.link)
+        self.open.last().map(|step| &step.link)
     }
 
     /// The newest `most` proposals, or all if there are fewer. There is no answer beyond the window.
-    pub fn last(&self, most: usize) -> Option<&[Step]> {
-        let start = self.steps.len().checked_sub(most).or(self.older.is_none().then_some(0))?;
-        self.steps.get(start..)
+    pub fn last(&self, most: usize) -> Result<Option<Vec<&Step>>> {
+        let steps = self.steps()?;
+        let start = steps.clone().count().checked_sub(most).or(self.older.is_none().then_some(0));
+        Ok(start.map(|start| steps.skip(start).collect()))
     }
 
-    pub fn find(&self, id: Id) -> Option<&Step> {
-        self.steps.iter().rfind(|step| step.link.id == id)
+    /// The newest step that is among `ids`.
+    pub fn find(&self, ids: &BTreeSet<Id>) -> Result<Option<&Step>> {
+        Ok(self.steps()?.rfind(|step| ids.contains(&step.link.id)))
     }
 
     /// Whether the stack has accepted a proposal with a footprint.
     pub fn is_side_by_side(&self) -> bool {
-        self.steps.iter().any(|step| step.link.has_footprint)
+        self.is_side_by_side
     }
 
     /// The proposals that have yet to ship, and that no other has taken the place of.
     pub fn owed<'a>(&'a self, state: &'a State) -> impl Iterator<Item = &'a Step> {
-        self.steps.iter().filter(|step| step.is_owed(state))
+        self.open.iter().filter(|step| step.is_owed(state))
     }
 
     /// The stacks that may have taken over resources which are still on record here.
     pub fn takers(&self, state: &State) -> BTreeSet<&String> {
-        self.steps
+        self.open
             .iter()
             .filter(|step| !step.takers.is_empty() && !state.has_begun(step.link.id))
             .flat_map(|step| &step.takers)
             .collect()
     }
 
-    /// The ids of `base`, and of the steps that those follow.
-    fn behind(&self, base: &BTreeSet<Id>) -> HashSet<Id> {
-        let mut ids = HashSet::from_iter(base.iter().copied());
-        for step in self.steps.iter().rev() {
-            if ids.contains(&step.link.id) {
-                ids.extend(&step.link.base);
+    /// The steps that are in `base` or that those follow, and the others. Both lists have the oldest first.
+    fn split(&self, base: &BTreeSet<Id>) -> Result<(Vec<&Step>, Vec<&Step>)> {
+        let mut behind: HashSet<Id> = base.iter().copied().collect();
+        for step in self.steps()?.rev() {
+            if behind.contains(&step.link.id) {
+                behind.extend(&step.link.base);
             }
         }
-        ids
+        Ok(self.steps()?.partition(|step| behind.contains(&step.link.id)))
     }
 
     /// The proposals that have been accepted since `base`. There is no answer for a base beyond the window.
-    pub fn since(&self, base: &BTreeSet<Id>) -> Option<Vec<&Step>> {
+    pub fn since(&self, base: &BTreeSet<Id>) -> Result<Option<Vec<&Step>>> {
         if *base == self.heads {
-            return Some(Vec::new());
+            return Ok(Some(Vec::new()));
         }
         let is_near = match base.is_empty() {
-            true => self.older.is_none() && self.steps.len() <= WINDOW,
-            false => self.steps.iter().rev().take(WINDOW).any(|step| base.contains(&step.link.id)),
+            true => self.older.is_none() && self.steps()?.count() <= WINDOW,
+            false => self.steps()?.rev().take(WINDOW).any(|step| base.contains(&step.link.id)),
         };
-        let behind = self.behind(base);
-        is_near.then(|| self.steps.iter().filter(|step| !behind.contains(&step.link.id)).collect())
+        Ok(is_near.then_some(self.split(base)?.1))
     }
 
     /// The source as the proposals up to `base` were made from it.
-    pub fn sources(&self, base: &BTreeSet<Id>) -> Blocks {
-        let (mut blocks, behind) = (self.older.clone().unwrap_or_default(), self.behind(base));
-        let held = self.steps.iter().filter(|step| behind.contains(&step.link.id));
-        held.for_each(|step| footprint::edit(&mut blocks, &step.edits));
-        blocks
+    pub fn sources(&self, base: &BTreeSet<Id>) -> Result<Blocks> {
+        let mut blocks = self.older.clone().unwrap_or_default();
+        self.split(base)?.0.iter().for_each(|step| footprint::edit(&mut blocks, &step.edits));
+        Ok(blocks)
     }
 
     /// Whether a proposal up to `base` was accepted on the approvals of the draft `id`, or that is too long ago to
     /// tell. Two that renew one draft side by side overlap, so only the first ships.
-    pub fn is_spent(&self, id: Id, draft: &Proposal, base: &BTreeSet<Id>) -> bool {
-        let behind = self.behind(base);
+    pub fn is_spent(&self, id: Id, draft: &Proposal, base: &BTreeSet<Id>) -> Result<bool> {
+        let Some(since) = self.since(&draft.base())? else { return Ok(true) };
+        let behind: HashSet<Id> = self.split(base)?.0.iter().map(|step| step.link.id).collect();
         let spends = |step: &&Step| {
             behind.contains(&step.link.id) && (step.link.id == id || step.renews.contains(&id))
         };
-        self.since(&draft.base()).is_none_or(|since| since.iter().any(spends))
+        Ok(since.iter().any(spends))
     }
 }
 
@@ -190,8 +218,9 @@ mod tests {
         let footprint = json!({"base": ids(base), "replaces": ids(replaces), "renews": ids(renews), "edits": {number.to_string(): ""}});
         let (proposal, blob) =
             (proposal("", json!({ "footprint": footprint })), "0".repeat(40).parse().unwrap());
-        recent.push(ProposalLink::new(id(number), blob, &proposal), News::of(&proposal));
-        recent.trim(&State::default());
+        recent.push(ProposalLink::new(id(number), blob, &proposal), News::of(&proposal)).unwrap();
+        recent.trim(&State::default()).unwrap();
+        recent.settled = Deferred::from_json(recent.settled.to_json().unwrap());
     }
 
     fn listed<'a>(steps: impl IntoIterator<Item = &'a Step>) -> BTreeSet<Id> {
@@ -205,8 +234,8 @@ mod tests {
         accept(&mut recent, 2, &[1], &[1], &[]);
         accept(&mut recent, 3, &[1], &[2], &[]);
         assert_eq!((listed(recent.owed(&State::default())), &recent.heads), (ids(&[2, 3]), &ids(&[2, 3])));
-        assert_eq!(listed(recent.since(&ids(&[3])).unwrap()), ids(&[2]));
-        assert_eq!(Vec::from_iter(recent.sources(&ids(&[3])).into_keys()), ["1", "3"]);
+        assert_eq!(listed(recent.since(&ids(&[3])).unwrap().unwrap()), ids(&[2]));
+        assert_eq!(Vec::from_iter(recent.sources(&ids(&[3])).unwrap().into_keys()), ["1", "3"]);
     }
 
     #[test]
@@ -215,12 +244,25 @@ mod tests {
         accept(&mut recent, 0, &[], &[], &[]);
         accept(&mut recent, 1, &[0], &[0], &[9000]);
         let spent = |recent: &Recent| {
-            [1, 9000, 9001].map(|number| recent.is_spent(id(number), &draft, &recent.heads))
+            [1, 9000, 9001].map(|number| recent.is_spent(id(number), &draft, &recent.heads).unwrap())
         };
         assert_eq!(spent(&recent), [true, true, false]);
         (2..=WINDOW).for_each(|number| accept(&mut recent, number, &[number - 1], &[number - 1], &[]));
-        assert_eq!((spent(&recent), recent.steps.len()), ([true; 3], WINDOW));
-        assert!(recent.since(&ids(&[0])).is_none() && recent.since(&ids(&[1])).is_some());
-        assert_eq!(recent.sources(&recent.heads).len(), WINDOW + 1);
+        assert_eq!((spent(&recent), recent.steps().unwrap().count()), ([true; 3], WINDOW));
+        assert_eq!([0, 1].map(|base| recent.since(&ids(&[base])).unwrap().is_some()), [false, true]);
+        assert_eq!(recent.sources(&recent.heads).unwrap().len(), WINDOW + 1);
+    }
+
+    #[test]
+    fn what_is_owed_is_known_without_reading_the_settled_steps() {
+        let mut recent = Recent::default();
+        accept(&mut recent, 0, &[], &[], &[]);
+        (1..5).for_each(|number| accept(&mut recent, number, &[number - 1], &[number - 1], &[]));
+        accept(&mut recent, 5, &[4], &[], &[]);
+        assert_eq!(listed(recent.settled.get().unwrap()), ids(&[0, 1, 2, 3]));
+        recent.settled = Deferred::from_json(Vec::new());
+        assert_eq!(listed(recent.owed(&State::default())), ids(&[4, 5]));
+        assert_eq!((listed(recent.after(id(4))), recent.newest().unwrap().id), (ids(&[5]), id(5)));
+        assert!(recent.is_side_by_side() && recent.sources(&recent.heads).is_err());
     }
 }

@@ -26,6 +26,7 @@ pub struct ProposalLink {
     /// The form of the chain's folder that holds its large values, and those of the proposals before it.
     pub folder: Option<Oid>,
     pub acceptance: Result<Acceptance, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub emergency: Option<Emergency>,
     /// The proposals that it follows directly.
     pub base: BTreeSet<Id>,
@@ -122,6 +123,14 @@ pub struct StackAudit {
     pub damage: Vec<Damage>,
 }
 
+impl StackAudit {
+    /// An audit that has found nothing beyond its checkpoint.
+    pub fn at(checkpoint: Checkpoint) -> Self {
+        let (proposals, receipts, waiting, damage) = Default::default();
+        Self { checkpoint, proposals, receipts, waiting, damage }
+    }
+}
+
 struct Verifier<'a> {
     reader: Reader<'a>,
     terms: &'a Terms<'a>,
@@ -198,18 +207,11 @@ impl<'a> Verifier<'a> {
         let folder = objects.folder(objects.tree_of(tips.ledger)?, &chain.folder())?;
         let before = from.folder;
         let checkpoint = Checkpoint { ledger: tips.ledger, folder, ..from };
-        let audit = StackAudit {
-            checkpoint,
-            proposals: Vec::new(),
-            receipts: Vec::new(),
-            waiting: BTreeMap::new(),
-            damage: Vec::new(),
-        };
         Ok(Self {
             reader: Reader { objects, scan, chain, folder },
             terms,
             name,
-            audit,
+            audit: StackAudit::at(checkpoint),
             cited: Vec::new(),
             parents: HashSet::new(),
             before,
@@ -219,7 +221,7 @@ impl<'a> Verifier<'a> {
     /// Audits what is new, and gives false if the stack does not go on from the checkpoint.
     fn run(&mut self, tips: Tips, seen: Seen, from_root: bool) -> Result<bool> {
         let from = std::mem::take(&mut self.audit.checkpoint.receipts);
-        let recent = self.audit.checkpoint.recent.steps.iter().map(|step| step.link.id);
+        let recent = self.audit.checkpoint.recent.steps()?.map(|step| step.link.id);
         let known: HashSet<Id> = recent.chain(self.reader.objects.pointers(self.before)?.0).collect();
         let mut proposals: HashSet<Id> = from.state.shipments.keys().chain(&known).copied().collect();
         let mut receipts: HashSet<Id> = from.state.receipt.into_iter().collect();
@@ -304,11 +306,11 @@ impl<'a> Verifier<'a> {
             damage.extend(verdict.err());
             proposals.push(link.clone());
             let id = link.id;
-            recent.push(link, news);
+            recent.push(link, news)?;
             if shipped.contains(&id) {
                 recent.close(|other| other == id);
             }
-            recent.trim(&checkpoint.receipts.state);
+            recent.trim(&checkpoint.receipts.state)?;
         }
         proposals.iter_mut().for_each(|link| link.emergency = emergencies.get(&link.id).cloned());
         checkpoint.emergencies.extend(emergencies);

@@ -76,7 +76,7 @@ pub(super) fn conflict(
         state.has_begun(other.link.id) && other.beside.iter().flatten().any(|(earlier, _)| *earlier == id)
     };
     let later =
-        recent.steps.iter().filter(is_ahead).map(|other| (other.link.id, other.link.blob, other.link.folder));
+        recent.after(id).filter(is_ahead).map(|other| (other.link.id, other.link.blob, other.link.folder));
     let earlier = beside.iter().filter(|(other, _)| !has_begun || state.has_begun(*other));
     for (other, blob, folder) in
         earlier.map(|&(id, blob)| (id, blob, step.link.folder)).chain(later.filter(|_| !has_begun))

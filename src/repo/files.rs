@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Context, Error, Result};
-use crate::record::{FORMAT, Id};
+use crate::record::FORMAT;
 
 const MAX_KEY_BYTES: u64 = 1 << 20;
 const MAX_SHOWN_BYTES: usize = 255;
@@ -27,23 +27,36 @@ pub fn replace(path: &Path, bytes: &[u8], is_durable: bool) -> Result<()> {
     write().context(|| format!("cannot write {}", path.display()))
 }
 
-/// The checksum of a cache. It covers the release, since a cache that another wrote may follow other rules.
-fn checksum(json: &[u8]) -> String {
-    Id::of(format!("{} {FORMAT} {}", env!("CARGO_PKG_VERSION"), Id::of(json)).as_bytes()).to_string()
+/// A cache's first line. It names the release, since a cache that another wrote may follow other rules.
+fn heading(content: &[u8]) -> String {
+    format!("{} {FORMAT} {:08x}\n", env!("CARGO_PKG_VERSION"), crc32fast::hash(content))
 }
 
 /// Writes a cache. One that cannot be written costs only time.
 pub fn keep(path: &Path, value: &impl Serialize) {
+    keep_with(path, value, &[]);
+}
+
+/// Writes a cache, with an annex that is read back as it is.
+pub fn keep_with(path: &Path, value: &impl Serialize, annex: &[u8]) {
     if let Ok(json) = serde_json::to_vec(value) {
-        let _ = replace(path, &[checksum(&json).as_bytes(), b"\n", &json].concat(), false);
+        let content = [&json, &b"\n"[..], annex].concat();
+        let _ = replace(path, &[heading(&content).as_bytes(), &content].concat(), false);
     }
 }
 
 /// Reads a cache, or gives None if it is missing, torn or edited.
 pub fn kept<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    let bytes = std::fs::read(path).ok()?;
-    let (sum, json) = bytes.split_at_checked(65)?;
-    sum.starts_with(checksum(json).as_bytes()).then(|| serde_json::from_slice(json).ok())?
+    kept_with(path).map(|(value, _)| value)
+}
+
+pub fn kept_with<T: DeserializeOwned>(path: &Path) -> Option<(T, Vec<u8>)> {
+    let mut bytes = std::fs::read(path).ok()?;
+    let (first, content) = bytes.split_at_checked(heading(&[]).len())?;
+    let mut values = serde_json::Deserializer::from_slice(content).into_iter();
+    let value = (first == heading(content).as_bytes()).then(|| values.next())??.ok()?;
+    bytes.drain(..bytes.len().min(first.len() + values.byte_offset() + 1));
+    Some((value, bytes))
 }
 
 /// A key file as an editor may have saved it, without its BOM and carriage returns.
@@ -63,4 +76,26 @@ pub fn read_key(path: &Path) -> Result<String> {
 
 pub fn clean_key(text: &str) -> String {
     format!("{}\n", text.trim_start_matches('\u{feff}').trim().replace('\r', ""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cache_comes_back_with_its_annex_or_not_at_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("cache");
+        keep_with(&path, &12, b"3\n");
+        assert_eq!(kept_with(&path), Some((12, b"3\n".to_vec())));
+        let whole = std::fs::read(&path).unwrap();
+        for at in 0..whole.len() {
+            let mut changed = whole.clone();
+            changed[at] ^= 1;
+            for damaged in [&whole[..at], &changed] {
+                std::fs::write(&path, damaged).unwrap();
+                assert_eq!(kept::<u8>(&path), None, "at {at}");
+            }
+        }
+    }
 }

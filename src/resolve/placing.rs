@@ -26,9 +26,9 @@ pub struct Ground<'a> {
 /// then it takes that one's place. There is none if that leaves it nothing to do.
 pub fn place(mut full: Proposal, ground: &Ground, allow_empty: bool) -> Result<Option<Proposal>> {
     let Ground { stack, held, .. } = *ground;
-    let parent = stack.recent.steps.iter().map(|step| step.link.id).rfind(|id| held.contains(id));
+    let parent = stack.recent.find(held)?.map(|step| step.link.id);
     full.parent = parent.or(held.first().copied());
-    let (earlier, mut footprint) = (stack.recent.sources(held), Footprint::default());
+    let (earlier, mut footprint) = (stack.recent.sources(held)?, Footprint::default());
     footprint.base = held.iter().copied().filter(|id| Some(*id) != full.parent).collect();
     footprint.recorded_setup = (stack.state.setup != full.setup).then(|| stack.state.setup.clone());
     let mut named = None;
@@ -43,7 +43,7 @@ pub fn place(mut full: Proposal, ground: &Ground, allow_empty: bool) -> Result<O
     let has_edits = !footprint.edits.is_empty();
     full.footprint = Some(footprint);
 
-    let lacking = stack.recent.since(held).unwrap_or_default();
+    let lacking = stack.recent.since(held)?.unwrap_or_default();
     let owed = Vec::from_iter(
         stack.owed.iter().filter(|owed| lacking.iter().all(|step| step.link.id != owed.accepted.id())),
     );

@@ -177,7 +177,7 @@ fn freshness(
         if proposal.footprint.is_none() && stack.recent.is_side_by_side() {
             return stale(succession::OLD_FORMAT.into());
         }
-        let Some(since) = stack.recent.since(&proposal.base()) else { return stale(succession::too_old()) };
+        let Some(since) = stack.recent.since(&proposal.base())? else { return stale(succession::too_old()) };
         let apart = |id: Id, other: &Proposal| {
             succession::overlap(proposal, id, other, &|block| facts.place(block)).map_or(Ok(()), stale)
         };

@@ -142,10 +142,13 @@ fn each_gate_refuses_what_it_must_and_nothing_else() {
         (
             "overtaken",
             |case| {
-                case.stack.recent.push(
-                    ProposalLink::new(OTHER, "0".repeat(40).parse().unwrap(), &case.proposal),
-                    News::of(&case.proposal),
-                )
+                case.stack
+                    .recent
+                    .push(
+                        ProposalLink::new(OTHER, "0".repeat(40).parse().unwrap(), &case.proposal),
+                        News::of(&case.proposal),
+                    )
+                    .unwrap()
             },
             [3, 3, 3, 0],
         ),

@@ -102,7 +102,7 @@ fn renew(session: &Session, tree: Oid, new: &mut Proposal, (id, old): &(Id, Prop
         || !as_author.has_delta_of(old)
         || [*id].iter().chain(&old.renews()).any(|draft| session.is_void(*draft))
         || stack.state.is_withdrawn(*id, old)
-        || stack.recent.is_spent(*id, old, &new.base())
+        || stack.recent.is_spent(*id, old, &new.base())?
     {
         return Ok(None);
     }

@@ -103,7 +103,8 @@ fn outlines(
     most: usize,
 ) -> Result<(Vec<Entry>, Vec<Signed>)> {
     let (ledger, objects) = (session.ledger()?, session.repo.objects());
-    let (proposals, receipts) = match sound.and_then(|sound| Some((sound, sound.recent.last(most)?))) {
+    let steps = sound.map(|sound| sound.recent.last(most)).transpose()?.flatten();
+    let (proposals, receipts) = match sound.zip(steps) {
         Some((sound, steps)) => {
             let link = |link: &ProposalLink| ProposalLink {
                 emergency: sound.emergencies.get(&link.id).cloned(),

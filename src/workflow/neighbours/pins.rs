@@ -145,8 +145,11 @@ impl NeighbourLedger<'_> {
         if let Some(pinned) =
             pin.proposal.filter(|_| moves.is_empty() && pin.outputs.values().any(Stored::has_computed))
         {
-            let is_withdrawn =
-                self.stack.recent.find(pinned).is_some_and(|step| step.is_withdrawn(&self.stack.state));
+            let is_withdrawn = self
+                .stack
+                .recent
+                .find(&[pinned].into())?
+                .is_some_and(|step| step.is_withdrawn(&self.stack.state));
             if is_withdrawn || self.stack.owes(pinned).is_some_and(|owed| owed.conflict.is_some()) {
                 moves.push(format!(
                     "it waits for proposal {} of its neighbour {}, which can never ship",

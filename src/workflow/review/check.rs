@@ -81,7 +81,7 @@ async fn resolve_again(session: &Session, id: Id, proposal: &Proposal, inputs: &
     );
     // The source of a branch that lacks some proposal would undo it.
     if let Some((again, lacking)) =
-        again.as_mut().zip(stack.recent.since(&held).filter(|since| !since.is_empty()))
+        again.as_mut().zip(stack.recent.since(&held)?.filter(|since| !since.is_empty()))
     {
         for step in lacking {
             let theirs = session.entry(&stack.name, step.link.id)?.proposal.changed();

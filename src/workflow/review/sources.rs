@@ -80,7 +80,7 @@ impl<'a> Beside<'a> {
         }
         // The merge brings the files of the proposals that this branch lacks, and ship compares them again.
         let is_own = |path: &String| proposal.files.contains_key(path);
-        for lacking in stack.recent.since(&self.held(id, proposal, siblings)?).into_iter().flatten() {
+        for lacking in stack.recent.since(&self.held(id, proposal, siblings)?)?.into_iter().flatten() {
             if !moved.is_empty() {
                 let theirs = session.entry(&stack.name, lacking.link.id)?.proposal.files;
                 moved.retain(|path, _| !theirs.contains_key(path) || is_own(path));
@@ -134,10 +134,10 @@ impl<'a> Beside<'a> {
         let Some(Footprint { edits, reads, .. }) = &proposal.footprint else { return Ok(!is_as_made) };
         let (held, stack) = (self.held(id, proposal, siblings)?, self.session.stack(&proposal.stack)?);
         // A base that is out of sight makes it stale, and that says all.
-        if stack.recent.since(&proposal.base()).is_none() {
+        if stack.recent.since(&proposal.base())?.is_none() {
             return Ok(!is_as_made);
         }
-        let mut expected = stack.recent.sources(&held);
+        let mut expected = stack.recent.sources(&held)?;
         for theirs in siblings.iter().flat_map(|(_, other)| &other.footprint) {
             footprint::edit(&mut expected, &theirs.edits);
         }

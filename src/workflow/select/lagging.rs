@@ -32,7 +32,7 @@ fn lagging(session: &Session, name: &str) -> Result<Option<intent::Stack>> {
         &Located { name: name.to_owned(), folder: head.proposal().setup.folder.clone() },
         false,
     )?;
-    let (accepted, checkout) = (stack.recent.sources(&stack.recent.heads), files::WorkTree::of(session)?);
+    let (accepted, checkout) = (stack.recent.sources(&stack.recent.heads)?, files::WorkTree::of(session)?);
     let is_edited = |(name, hash): (&String, &String)| {
         blocks::file_of(name)
             .is_some_and(|path| checkout.hash(path).ok().flatten().is_some_and(|now| mark_of(now) != *hash))

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result};
+use crate::ledger::Deferred;
 use crate::ledger::receipts::ReceiptLink;
 use crate::ledger::stack::{Checkpoint, ProposalLink, Seen, StackAudit};
 use crate::ledger::trust::Trust;
@@ -128,14 +129,19 @@ impl Memory {
     }
 
     pub fn checkpoint(&self, stack: &str) -> Option<(Stamp, Checkpoint)> {
-        files::kept(&self.of_stack(stack, "checkpoint"))
+        let ((stamp, mut checkpoint), settled): ((_, Checkpoint), _) =
+            files::kept_with(&self.of_stack(stack, "checkpoint"))?;
+        checkpoint.recent.settled = Deferred::from_json(settled);
+        Some((stamp, checkpoint))
     }
 
     /// Keeps the checkpoint, and adds what was checked to an index from which one record is found at once.
     pub fn keep(&self, stack: &str, stamp: Stamp, audit: &StackAudit) {
         self.index(stack, stamp.epoch, audit.proposals.iter().map(|link| (proposal_key(link.id), link)));
         self.index(stack, stamp.epoch, audit.receipts.iter().map(|link| (receipt_key(link.number), link)));
-        files::keep(&self.of_stack(stack, "checkpoint"), &(stamp, &audit.checkpoint));
+        if let Ok(settled) = audit.checkpoint.recent.settled.to_json() {
+            files::keep_with(&self.of_stack(stack, "checkpoint"), &(stamp, &audit.checkpoint), &settled);
+        }
     }
 
     fn index<'a, T>(&self, stack: &str, epoch: Id, links: impl Iterator<Item = (Key, &'a T)>)

@@ -12,7 +12,7 @@ use crate::ledger::recent::Recent;
 use crate::ledger::scan::Scan;
 use crate::ledger::stack::{self, Seen, StackAudit, Tips};
 use crate::ledger::{Accepted, Damage, Stack};
-use crate::record::{self, Id, Proposal};
+use crate::record::{self, Id, Setup};
 use crate::repo::{local, tracking};
 
 impl VerifiedLedger {
@@ -50,13 +50,17 @@ impl VerifiedLedger {
 
     /// The folder that a stack's newest proposal names. It only chooses stacks, so it is not verified.
     pub fn folder_of(&self, name: &str) -> Result<Option<String>> {
+        #[derive(serde::Deserialize)]
+        struct Head {
+            setup: Setup,
+        }
         let objects = self.repo.objects();
         let (tree, chain) = (objects.tree_of(self.tip)?, Chain::stack(name));
         // A move of the folder overlaps everything, so proposals that stand side by side agree.
         let Some(id) = objects.heads(tree, &chain)?.pop_last() else { return Ok(None) };
         self.memory.folder(name, id, || {
             let Some((_, bytes)) = objects.record(tree, &chain.proposal(id), id)? else { return Ok(None) };
-            Ok(record::from_bytes::<Proposal>(&bytes).ok().map(|proposal| proposal.setup.folder))
+            Ok(record::from_bytes::<Head>(&bytes).ok().map(|proposal| proposal.setup.folder))
         })
     }
 
@@ -179,9 +183,12 @@ impl VerifiedLedger {
             }
             None => return Ok(None),
         };
-        let Some(scan) = self.scan_since(Some(from.ledger))? else { return Ok(None) };
         let is_news = (from.ledger, from.receipts.tip) != (tips.ledger, tips.receipts);
         let seen = seen.beyond(&stamp.seen).beyond(&from.seen());
+        if !is_news && from.trust == trust.current && seen == Seen::default() {
+            return Ok(Some((stamp.epoch, StackAudit::at(from), false)));
+        }
+        let Some(scan) = self.scan_since(Some(from.ledger))? else { return Ok(None) };
         let audit = stack::advance(&objects, trust, &scan, name, tips, seen, from)?;
         Ok(audit.map(|audit| (stamp.epoch, audit, is_news)))
     }
