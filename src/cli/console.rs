@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
@@ -15,13 +16,15 @@ use crate::workflow::Ui;
 pub struct Console {
     pub json: bool,
     has_result: Cell<bool>,
+    stderr_colours: ColorChoice,
     /// The keys that the result has even if the command fails before there is one.
     pub failure: RefCell<Json>,
 }
 
 impl Console {
     pub fn new(json: bool) -> Self {
-        Self { json, has_result: Cell::new(false), failure: RefCell::new(json!({})) }
+        let stderr_colours = AutoStream::choice(&std::io::stderr());
+        Self { json, stderr_colours, has_result: Cell::new(false), failure: RefCell::new(json!({})) }
     }
 
     /// Prints the command's one result: `object` under `--json`, else `text`, which may be coloured.
@@ -32,16 +35,13 @@ impl Console {
             let object = serde_json::to_string_pretty(object).context(|| "cannot encode the result")?;
             self.raw(format!("{object}\n").as_bytes())
         } else {
-            self.write(anstream::stdout(), text().as_bytes())
+            self.raw(&adapted(&text(), AutoStream::choice(&std::io::stdout())))
         }
     }
 
     /// Prints a result byte for byte.
     pub fn raw(&self, bytes: &[u8]) -> Result<()> {
-        self.write(std::io::stdout(), bytes)
-    }
-
-    fn write(&self, mut stdout: impl Write, bytes: &[u8]) -> Result<()> {
+        let mut stdout = std::io::stdout();
         self.has_result.set(true);
         match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
             // The reader, such as `head`, has seen enough.
@@ -88,6 +88,13 @@ impl Console {
     }
 }
 
+/// The text without its colours, unless they are wanted. Stripped on its way out, it would take a write for each.
+fn adapted(text: &str, colours: ColorChoice) -> Vec<u8> {
+    let mut stream = AutoStream::new(Vec::new(), colours);
+    let _ = stream.write_all(text.as_bytes());
+    stream.into_inner()
+}
+
 impl Ui for Console {
     fn note(&self, line: &str) {
         self.show(&format!("{}\n", printable(line)));
@@ -99,7 +106,7 @@ impl Ui for Console {
 
     fn show(&self, text: &str) {
         // With stderr gone there is nobody to tell, and the work must go on.
-        let _ = anstream::stderr().write_all(text.as_bytes());
+        let _ = std::io::stderr().write_all(&adapted(text, self.stderr_colours));
     }
 
     fn ask(&self, question: &str, flag: &str) -> Result<String> {

@@ -20,7 +20,8 @@ use std::rc::Rc;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::error::{Context, Result};
+use crate::error::Result;
+use crate::provider::reactor;
 use crate::workflow::rules;
 use console::Console;
 
@@ -87,21 +88,16 @@ fn command() -> clap::Command {
 }
 
 fn parse_and_run() -> ExitCode {
-    let cli = match command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+    // Only help shows the examples, and finding them would take a tenth of a short command's time.
+    let matches = Cli::command().try_get_matches().or_else(|_| command().try_get_matches());
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) => {
             return Console::new(std::env::args_os().any(|word| word == "--json")).refuse_usage(&error);
         }
     };
     let app = App { console: Rc::new(Console::new(cli.json)), stack: cli.stack };
-    // Our own futures all run on this thread. The one worker drives the providers' connections.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    let outcome = runtime.context(|| "cannot start the runtime").and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(cli.command, &app));
-        runtime.shutdown_background();
-        outcome
-    });
-    app.console.finish(outcome)
+    app.console.finish(reactor::block_on(dispatch(cli.command, &app)).flatten())
 }
 
 async fn dispatch(command: Command, app: &App) -> Result<()> {

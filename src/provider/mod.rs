@@ -11,6 +11,7 @@ mod netrc;
 pub mod plugin;
 mod proxy;
 mod rc;
+pub mod reactor;
 mod settings;
 pub mod shell;
 pub mod source;

@@ -12,6 +12,7 @@ use super::lease::Lease;
 use super::wire::{self, DynamicValue, Method};
 use super::{Catalog, Connection};
 use crate::error::{Error, Result};
+use crate::provider::reactor;
 use crate::provider::source::Source;
 use crate::schema::Schemas;
 use crate::schema::protocol::*;
@@ -359,14 +360,8 @@ impl Provider for Client {
 
     fn call(&self, function: &str, arguments: &[Value]) -> Reply<Value> {
         let (returns, request) = or_refuse!(self.call_request(function, arguments), Value::NULL);
-        // The runtime's worker makes the call while this thread waits.
-        let (connection, (sender, receiver)) = (self.connection.clone(), std::sync::mpsc::channel());
-        tokio::spawn(async move {
-            let reply = connection.call::<wire::CallResponse>(Method::Call, request).await;
-            drop(connection);
-            sender.send(reply)
-        });
-        let reply = receiver.recv().map_err(|_| self.connection.lost("the call was cancelled".into()))??;
+        let reply = reactor::block_on(self.connection.call::<wire::CallResponse>(Method::Call, request));
+        let reply = reply.map_err(|error| self.connection.lost(error.to_string()))??;
         let diagnostics = reply.error.into_iter().map(|error| wire::Diagnostic::error(error.text)).collect();
         Ok(answer(self.decode(reply.result, &returns)?, diagnostics, None))
     }

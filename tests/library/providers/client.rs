@@ -1,5 +1,6 @@
 //! Every call of the plugin protocol, against real providers of both versions.
 
+use git_ubx::provider::reactor;
 use git_ubx::schema::protocol::{BUILT_IN, Foreign, Host, ImportKey, Instance};
 use git_ubx::value::{Mode, Path, Type, Value};
 use serde_json::json;
@@ -108,22 +109,29 @@ async fn a_stopped_apply_still_replies() {
     assert!(reply.is_ok() && !rest.provider.is_usable());
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn functions_data_sources_and_ephemeral_resources_answer() {
-    needs!("kubernetes", "time", "local", "random");
+#[test]
+fn functions_answer() {
+    needs!("kubernetes", "time");
     let sandbox = Sandbox::new();
-    let kubernetes = Started::unconfigured(&sandbox, "hashicorp/kubernetes").await.unwrap().provider;
+    let start =
+        |source| reactor::block_on(Started::unconfigured(&sandbox, source)).unwrap().unwrap().provider;
+    let kubernetes = start("hashicorp/kubernetes");
     let manifest = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {ports: [80, http]}";
     let decoded = ok(kubernetes.call("manifest_decode", &[Value::string(manifest)]));
     assert!(decoded.get("spec").get("ports").same(&value(json!([80, "http"]))));
     assert!(ok(kubernetes.call("manifest_encode", &[decoded])).as_str().unwrap().contains("kind: Pod"));
-    let time = Started::unconfigured(&sandbox, "hashicorp/time").await.unwrap().provider;
+    let time = start("hashicorp/time");
     assert_eq!(
         *ok(time.call("rfc3339_parse", &[Value::string("2024-02-29T00:00:00Z")])).get("day"),
         Value::int(29)
     );
     assert!(time.call("rfc3339_parse", &[Value::string("soon")]).unwrap().diagnostics[0].is_error);
+}
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn data_sources_and_ephemeral_resources_answer() {
+    needs!("local", "random");
+    let sandbox = Sandbox::new();
     // The reply is larger than gRPC allows by default, and the provider runs in the stack's folder.
     let text = "0123456789".repeat(300_000);
     sandbox.write("large.txt", &text);
