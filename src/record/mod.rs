@@ -86,8 +86,9 @@ impl FromStr for Id {
 
     fn from_str(text: &str) -> Result<Self> {
         let mut bytes = [0; 32];
-        hex::decode_to_slice(text, &mut bytes).context(|| "an id is 64 hexadecimal digits")?;
-        Ok(Self(bytes))
+        // The library would pass over a leading `0x`.
+        let is_id = text.len() == 64 && hex::decode_to_slice(text, &mut bytes).is_ok();
+        is_id.then_some(Self(bytes)).ok_or_else(|| Error::new("an id is 64 hexadecimal digits"))
     }
 }
 
@@ -129,4 +130,19 @@ pub fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 /// For `skip_serializing_if`: records leave out what is empty, false or absent.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_its_digits_and_nothing_else() {
+        let (id, text) = (Id::of(b""), Id::of(b"").to_string());
+        assert_eq!(text.parse(), Ok(id));
+        for other in [format!("0x{text}"), format!("0x{}", &text[2..]), format!("{text}00"), text[2..].into()]
+        {
+            assert!(other.parse::<Id>().is_err(), "{other}");
+        }
+    }
 }
