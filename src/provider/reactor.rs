@@ -11,8 +11,10 @@ use std::sync::{Arc, LazyLock};
 use std::task::{self, Poll, Wake};
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
+use tokio::task::yield_now;
 
 use crate::error::{Context, Result};
 
@@ -44,13 +46,15 @@ impl Wake for Woken {
 }
 
 /// Runs a future to its end. The future may block, and may itself call this; a spawned task may do neither.
+/// Nothing makes it yield, so a loop over input that may never run dry must do that itself.
 pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
     let (runtime, woken) = (RUNTIME.as_ref().map_err(Clone::clone)?, Arc::new(Woken(Notify::new())));
     let (_entered, waker, mut future) = (runtime.enter(), woken.clone().into(), pin!(future));
     loop {
         match future.as_mut().poll(&mut task::Context::from_waker(&waker)) {
             Poll::Ready(value) => return Ok(value),
-            Poll::Pending => runtime.block_on(woken.0.notified()),
+            // The tasks and timers get a turn even if the future has woken itself.
+            Poll::Pending => runtime.block_on(yield_now().then(|()| woken.0.notified())),
         }
     }
 }

@@ -71,6 +71,8 @@ async fn watch(mut command: Command, input: Stdio, output: Output<'_>) -> io::Re
         let mut bytes = vec![0; 64 << 10];
         while let Ok(length @ 1..) = reader.read(&mut bytes).await {
             output(&lines.take(&bytes[..length]));
+            // A command that keeps the pipe full must not keep us from its deadline, or from a signal.
+            tokio::task::yield_now().await;
         }
     };
     let status = {

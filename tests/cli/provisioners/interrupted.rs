@@ -76,6 +76,16 @@ fn a_timeout_ends_the_command_and_taints_the_resource() {
 }
 
 #[test]
+fn a_timeout_ends_a_command_that_never_stops_printing() {
+    let sandbox = Sandbox::with_ledger();
+    let command = format!("yes {} & sleep 30; touch outlived; kill $!", "y".repeat(200));
+    let provisioner = format!("provisioner \"local-exec\" {{ command = \"{command}\" }}");
+    accept(sandbox.write("main.tf", resource("loud", &provisioner)), &[]);
+    sandbox.ubx(&["ship", "--timeout", "1s"]).status(1).says("stopped at their timeout");
+    assert!(!sandbox.path("outlived").exists());
+}
+
+#[test]
 fn one_signal_lets_the_command_finish_and_the_next_ship_goes_on() {
     let sandbox = Sandbox::with_ledger();
     accepted(&sandbox, "");
