@@ -148,6 +148,10 @@ fn an_agent_cannot_set_results_run_programs_add_providers_read_elsewhere_or_see_
                 "provisioner": {"local-exec": {"when": "destroy", "command": "true"}}}]})),
             "cannot add a provisioner",
         ),
+        (
+            proposing(json!({"moved": {"stack.net.terraform_data.a": "terraform_data.a"}})),
+            "cannot take a resource from another stack",
+        ),
         (proposing(json!({"providers": {"tls": {}}})), "cannot add or configure a provider"),
         (declaring("tls_private_key.a", json!({"algorithm": "ED25519"})), "cannot add the provider `tls`"),
         (proposing(json!({"modules": {"a": {"source": "../"}}})), "a module can add providers"),

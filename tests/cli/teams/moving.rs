@@ -191,6 +191,36 @@ fn secrets_modules_and_outputs_move_along_and_replace_nothing_that_reads_them() 
 }
 
 #[test]
+fn a_program_takes_a_secret_that_an_older_provider_made() {
+    needs!("old-random", "random");
+    let mut repo = Sandbox::with_ledger();
+    let mut stack = json!({
+        "resources": {"random_password.db": {"length": 12}},
+        "outputs": {"password": {"value": "${random_password.db.result}", "sensitive": true}},
+    });
+    repo.env("UBX_PLUGIN_DIR", old_plugins()).write("net/ubx.yaml", stack.to_string());
+    let ship = |repo: &Sandbox, holder: &str| {
+        repo.ubx(&["propose", "--affected", "-m", "Change"]).ok();
+        repo.accept_branch();
+        repo.ubx(&["ship", "--all"]).ok();
+        let record = repo.git(&["show", &format!("ubx/receipts/{holder}:resources/random_password.db.json")]);
+        let version = serde_json::from_str::<Json>(&record).unwrap()["current"]["schema_version"].as_i64();
+        (repo.ubx(&["output", "--reveal", "--stack", holder, "password"]).ok().stdout.clone(), version)
+    };
+    let (password, version) = ship(&repo, "net");
+
+    stack["moved"] = json!({"stack.net.random_password.db": "random_password.db"});
+    repo.env("UBX_PLUGIN_DIR", std::env::join_paths([plugins(), old_plugins()]).unwrap());
+    repo.write("net/ubx.yaml", format!("resources:\n{KEPT}"));
+    repo.write("app/ubx.yaml", "program: [cat, made.json]\n").write("app/made.json", stack.to_string());
+    let (moved, upgraded) = ship(&repo, "app");
+    assert!(moved == password && upgraded > version, "schema version {version:?}, then {upgraded:?}");
+    let why = repo.ubx(&["why", "random_password.db", "--json"]).ok().json();
+    assert_eq!(steps(&why), "move in app, forget in net, create in net");
+    repo.ubx(&["plan", "--exit-code", "--stack", "app"]).ok();
+}
+
+#[test]
 fn a_withdrawn_half_neither_loses_the_object_nor_lets_the_giver_delete_it() {
     needs!("restapi");
     let estate = Estate::new(&format!("{KEPT}{DB}"));
