@@ -102,7 +102,7 @@ impl Walk<'_> {
             (after, sent) = self.after_create(visited, &value, &mut config.trail)?;
             change.provisioners.extend(after);
         }
-        let change = Change {
+        let mut change = Change {
             action,
             after: bound.encode(&mask(&plan.planned.value, &kept))?,
             config: bound.encode(&config.lasting)?,
@@ -112,6 +112,7 @@ impl Walk<'_> {
             awaits: self.addresses_of(&visited.above.postponed),
             ..change
         };
+        self.memory.share(&mut change);
         self.pass.drafts.borrow_mut().push(Draft {
             change,
             config: config.lasting,

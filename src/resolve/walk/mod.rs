@@ -76,9 +76,24 @@ struct Memory {
     sources: Table<Address, Value>,
     /// What was planned for each resource that has nothing to do.
     quiet: Table<Address, Value>,
+    /// Each change's `before`, `after` and `config`, as the first pass stored them.
+    stored: Table<Address, [Stored; 3]>,
     neighbours: Table<String, Rc<Neighbour>>,
     spared: spare::Spared,
     is_second: bool,
+}
+
+impl Memory {
+    /// Has a change share its values with the earlier pass's, if they are equal, since they take most of its room.
+    fn share(&self, change: &mut Change) {
+        let Change { address, before, after, config, .. } = change;
+        let (own, mut stored) = ([before, after, config], self.stored.borrow_mut());
+        let earlier =
+            stored.entry(address.clone()).or_insert_with(|| own.each_ref().map(|each| Stored::clone(each)));
+        for (own, earlier) in own.into_iter().zip(earlier).filter(|(own, earlier)| own == earlier) {
+            own.clone_from(earlier);
+        }
+    }
 }
 
 #[derive(Default)]
