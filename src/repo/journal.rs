@@ -115,7 +115,8 @@ impl Held {
             };
             // Random bytes take their full size on a disk that compresses. A run can do without them.
             let mut filling = vec![0; RESERVE_BYTES];
-            let _ = getrandom::fill(&mut filling).map(|()| std::fs::write(&reserve, filling));
+            fastrand::fill(&mut filling);
+            let _ = std::fs::write(&reserve, filling);
             if let Err(cause) = write(&path, &header, &frames, report) {
                 report(Err(cause));
             }

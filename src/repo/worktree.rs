@@ -263,7 +263,13 @@ impl Repo {
             "--",
         ];
         let untracked = ["ls-files", "--others", "--exclude-standard", "-z"];
-        Ok(self.git.fields(&tracked)?.into_iter().chain(self.git.fields(&untracked)?).collect())
+        // Each walks the whole work tree, so they go side by side.
+        let (git, mut new) = (&self.git, Ok(Default::default()));
+        let edited = std::thread::scope(|scope| {
+            scope.spawn(|| new = git.fields(&untracked));
+            git.fields(&tracked)
+        });
+        Ok(edited?.into_iter().chain(new?).collect())
     }
 
     /// Saves a commit that needs no signature of ours, and signs it as git would if the user signs all.

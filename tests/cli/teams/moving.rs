@@ -193,7 +193,7 @@ fn secrets_modules_and_outputs_move_along_and_replace_nothing_that_reads_them() 
 #[test]
 fn a_program_takes_a_secret_that_an_older_provider_made() {
     needs!("old-random", "random");
-    let mut repo = Sandbox::with_ledger();
+    let repo = Sandbox::with_ledger();
     let mut stack = json!({
         "resources": {"random_password.db": {"length": 12}},
         "outputs": {"password": {"value": "${random_password.db.result}", "sensitive": true}},
