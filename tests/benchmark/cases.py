@@ -78,16 +78,16 @@ class Cases:
             costs = medians(self.runs, ours.cold_plan, theirs.cold_plan)
             table.faster("the same, cold", costs, 1, "OpenTofu, with `init`")
 
-    def ship(self, count: int, target: float) -> None:
+    def ship(self, count: int, target: float, runs: int) -> None:
         measures = (self.first_ship(tool, stacks.nulls(count)) for tool in (Ubx, Tofu))
         work = f"`propose` + `accept` + `ship`, {count:,} null_resource"
-        table.faster(work, medians(self.runs, *measures), target)
+        table.faster(work, medians(runs, *measures), target)
 
     def one(self) -> None:
-        self.ship(1, 2)
+        self.ship(1, 2, self.runs * 5)
 
     def thousand(self) -> None:
-        self.ship(self.size(1000), 3.5)
+        self.ship(self.size(1000), 3.5, self.runs)
 
     def plan(self) -> None:
         count = self.size(1000)

@@ -193,7 +193,7 @@ class Estates(Cases):
     def stacks(self) -> None:
         small = self.size(30)
         sizes = [10 * small, small] * min(self.runs, 3)
-        taken = [self.many_stacks(count) for count in sizes]
+        taken = [self.working().many_stacks(count) for count in sizes]
         many, few = (
             (
                 Cost(median(each[0].seconds for each in runs)),
@@ -202,9 +202,9 @@ class Estates(Cases):
             )
             for runs in (taken[::2], taken[1::2])
         )
-        work = f"first `propose --affected`, {10 * small} stacks"
+        work = f"first `propose --affected`, {10 * small} stacks, CPU time"
         table.at_most(work, [many[0], few[0]], 11, str(small))
-        table.at_most("their `ship --all`", [many[1], few[1]], 11, str(small))
+        table.at_most("their `ship --all`, CPU time", [many[1], few[1]], 11, str(small))
         cells = "its pushes", str(many[2]), "", "", f"at most {2 * small}"
         table.row(*cells, is_met=many[2] <= 2 * small)
 
@@ -227,6 +227,11 @@ class Estates(Cases):
         medians(1, ours, theirs)
         costs = medians(min(self.runs, 3), ours, theirs)
         table.faster(f"planning {count} Terragrunt units", costs, 10, "Terragrunt")
+
+    def working(self) -> "Estates":
+        """For a target that is set in CPU time."""
+        bench = dataclasses.replace(self.bench, counts_cpu=True)
+        return dataclasses.replace(self, bench=bench)
 
     def element(self) -> None:
         small = self.size(300)
@@ -291,7 +296,10 @@ class Estates(Cases):
         costs = self.warm(*logs)
         work = f"`log -n 1`, after 20 edits to a {size / 1e6:g} MB value"
         table.at_most(work, costs, 1.2, "after one")
-        many, one = (peak(each, "log", "-n", "1") for each in both)
+        many, one = (
+            median(peak(each, "log", "-n", "1") for _ in range(self.runs * 5))
+            for each in both
+        )
         peaks = f"{many:.0f} MB", f"after one: {one:.0f} MB", f"{many / one:.2f}x"
         table.row("its memory", *peaks, "at most 1.2x", is_met=many <= 1.2 * one)
         files = filter(Path.is_file, (both[0].folder / ".ubx").rglob("*"))
